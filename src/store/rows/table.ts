@@ -49,6 +49,8 @@ export class Table<Value> {
   private cachedCount = 0;
   private evictAtCount: number;
   private clock = 0;
+  /** An operation asks for the same row many times over. Being the newest, it is never the one evicted. */
+  private lastUsed: Cached<Value> | undefined;
 
   constructor(
     private readonly rows: Rows,
@@ -151,8 +153,10 @@ export class Table<Value> {
   }
 
   private cached(owner: number, slot: Slot): Cached<Value> {
+    if (this.lastUsed?.slot === slot && this.lastUsed.owner === owner) return this.lastUsed;
     const row = this.owners.get(owner)?.get(slot) ?? this.admit(owner, slot);
     row.usedAt = ++this.clock;
+    this.lastUsed = row;
     return row;
   }
 
