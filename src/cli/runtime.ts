@@ -1,5 +1,6 @@
-// V8's settings. Each is changed late, because Node compiles its own modules afresh once any flag has changed.
+// V8's and malloc's settings. Each is changed late, because Node compiles its own modules afresh once any flag has changed.
 import { setFlagsFromString } from "node:v8";
+import { keepFreedMemory } from "../base/memory";
 
 /** By default V8 collects its whole heap for every few dozen megabytes of buffers: a fifth of a large import's CPU time. */
 const FEWER_COLLECTIONS = "--external-memory-accounted-in-global-limit";
@@ -11,6 +12,7 @@ export function tuneForBulk(): void {
   setTimeout(() => {
     setFlagsFromString(FEWER_COLLECTIONS);
     setFlagsFromString("--heap-growing-percent=300");
+    keepFreedMemory();
   }, BULK_DELAY_MS).unref();
 }
 

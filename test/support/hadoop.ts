@@ -69,7 +69,11 @@ export async function readAll(path: string, options = {}) {
         for (const entry of batch) {
           const pieces = [];
           for await (const piece of entry.content ?? []) pieces.push(piece);
-          (entry.kind === "file" ? files : others).push({ ...entry, content: Buffer.concat(pieces) });
+          (entry.kind === "file" ? files : others).push({
+            ...entry,
+            path: Buffer.from(entry.path),
+            content: Buffer.concat(pieces),
+          });
         }
       }
     } finally {
@@ -84,7 +88,7 @@ export async function writeAll(files, directory: string, options: ExportOptions)
   const { format, codec, splitSizeBytes = Number.POSITIVE_INFINITY, ...rest } = options;
   const entries = files.map(({ content, ...attributes }, index) => {
     if (!content) return attributes;
-    const pieces = [content.subarray(0, 100), content.subarray(100)];
+    const pieces = [content.subarray(0, 100), content.subarray(100)].map((piece) => Buffer.from(piece));
     return { kind: "file", sizeBytes: content.length, content: index % 3 ? pieces : pieces.values(), ...attributes };
   });
   const reports: string[] = [];

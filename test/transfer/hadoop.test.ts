@@ -2,6 +2,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import t from "tap";
+import { inPrivateNamespace } from "../mount/namespace";
 import { expectedRows, FIXTURES, rowsOf, sampleFiles } from "../support/hadoop";
 import { addFiles, filesIn, textsIn, Workspace } from "../support/transfer";
 
@@ -15,7 +16,8 @@ t.test("each format takes a tree out and back", async (t) => {
     files.map(({ path, content }) => [path, content]),
   );
   for (const format of ["sequencefile", "avro", "rcfile", "har"]) {
-    work.do('packfs export store "out.$1" --format "$1" --split-size 200K; packfs import "out.$1" "$1"', format);
+    const script = 'packfs export store "out.$1" --format "$1" --split-size 200K; packfs import "out.$1" "$1"';
+    t.match(work.do(script, format).stderr, /Exported (1,021 files, 2.2 MiB).*Imported \1/s);
     t.same(await rowsIn(format), rowsOf(files).sort(), format);
     const names = readdirSync(work.at(`out.${format}`));
     t.ok(names.includes("_SUCCESS") && names.filter((name) => name.startsWith("part-")).length > 1, String(names));
@@ -25,6 +27,19 @@ t.test("each format takes a tree out and back", async (t) => {
   work.do(`packfs export store named --format avro --name-field id --content-field body; grep -q '"body"' named/part-*
     packfs import named fields --name-field id --content-field body`);
   t.same(await rowsIn("fields"), rowsOf(files).sort());
+});
+
+t.test("an export that fills the disk says so, wherever that happens, and leaves nothing", async (t) => {
+  const output = inPrivateNamespace(`
+    mkdir source small; for n in {10..39}; do head -c 700K /dev/urandom > source/$n; done
+    packfs pack source store 2> /dev/null; mount -t tmpfs -o size=30M small small
+    packfs export store small/whole --format sequencefile 2> /dev/null
+    almost=$(($(stat -c %s small/whole/part-00000) - 8192)); rm -r small/whole
+    for size in 1M 7M "$almost"; do
+      mount -o "remount,size=$size" small
+      for split in 3M 1G; do refused packfs export store small/out --format sequencefile --split-size $split; ls -A small; done
+    done`);
+  t.match(output, /^(packfs: .*no space left on device.*\nstatus 1\n){6}$/);
 });
 
 t.test("each name of a hard link is a record", async (t) => {

@@ -3,6 +3,12 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import t from "tap";
+import { free } from "#packfs/base/memory";
+import { openWritable } from "#packfs/fs/open";
+import { Filter } from "#packfs/transfer/filter";
+import { formatNamed } from "#packfs/transfer/formats/table";
+import { ExpansionLimit } from "#packfs/transfer/import/expansion";
+import { Importer } from "#packfs/transfer/import/importer";
 import { noise } from "../support/hadoop";
 import { CLI, withoutTap } from "../support/run";
 import { addFiles, openToRead, textsIn, Workspace } from "../support/transfer";
@@ -56,6 +62,21 @@ t.test("an import that is killed leaves the tree as it was, and can be run again
   await once(child, "exit");
   t.equal(stateOf("store"), before);
   t.match(work.do("packfs import good.tar store --into new; packfs stats store").stdout, /^files: 201\b/m);
+});
+
+t.test("content that was freed too soon is never taken for an empty file", async (t) => {
+  const fs = await openWritable(work.at("freed"), { create: true, observer: { warn: t.fail } });
+  const freed = noise(100);
+  free(freed);
+  const origin = { format: formatNamed("sequencefile"), directory: "" };
+  for (const content of [[freed], [freed].values()]) {
+    const options = { into: [], overwrite: false, report: t.fail, onProgress() {} };
+    const importer = new Importer(fs, { ...options, filter: new Filter({}), limit: new ExpansionLimit() });
+    const entry = other("file", "a", "", { sizeBytes: 100, content });
+    await t.rejects(importer.add([[entry]], origin), /a gave 0 of its 100 bytes/);
+    importer.release();
+  }
+  await fs.close();
 });
 
 t.test("what is no archive is refused before a store is made", async (t) => {

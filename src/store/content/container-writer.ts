@@ -1,4 +1,5 @@
 // Places compressed blocks at the end of the open container, and rolls over before it would pass its size.
+import { free } from "../../base/memory";
 import { AppendFile } from "../append-file";
 import { containerName, type StoreDirectory } from "../directory";
 import { encodeFrame, FRAME_HEADER_BYTES, type FrameHeader, FrameType, type Payload, parseHeader } from "../frame";
@@ -9,7 +10,7 @@ export class ContainerWriter {
   waitingBytes = 0;
   private open: { number: number; file: AppendFile } | undefined;
   private readonly sealed: AppendFile[] = [];
-  private readonly waiting: { block: number; frameBytes: number }[] = [];
+  private readonly waiting: { block: number; frame: Buffer }[] = [];
 
   constructor(
     private readonly directory: StoreDirectory,
@@ -48,7 +49,7 @@ export class ContainerWriter {
     unwritten.set(block, { bytes, header: parseHeader(frameFile, file.sizeBytes, bytes) as FrameHeader });
     map.placeBlock(block, number, frameBytes, payload.checksum);
     file.add(bytes);
-    this.waiting.push({ block, frameBytes });
+    this.waiting.push({ block, frame: bytes });
     this.waitingBytes += frameBytes;
   }
 
@@ -58,9 +59,10 @@ export class ContainerWriter {
     const sealedCount = this.sealed.length;
     for (const file of [...this.sealed, this.open?.file]) await file?.flush();
     for (const file of this.sealed.splice(0, sealedCount)) file.close();
-    for (const { block, frameBytes } of this.waiting.splice(0, placedCount)) {
+    for (const { block, frame } of this.waiting.splice(0, placedCount)) {
       this.reader.unwritten.delete(block);
-      this.waitingBytes -= frameBytes;
+      this.waitingBytes -= frame.length;
+      free(frame);
     }
   }
 

@@ -117,8 +117,10 @@ export class Exporter {
   private async *stream(entry: Entry, ino: number): AsyncGenerator<Buffer> {
     try {
       for await (const piece of this.fs.contentOf(ino)) {
+        // The taker may free it.
+        const { length } = piece;
         yield piece;
-        await this.advance(piece.length);
+        await this.advance(length);
       }
     } catch (error) {
       throw unreadable(entry, error);

@@ -1,3 +1,5 @@
+import { free } from "../../base/memory";
+
 const DEFAULT_ROOM_BYTES = 1024;
 
 /** A buffer that grows as it is appended to. */
@@ -44,11 +46,17 @@ export class Builder {
     return this.buffer.subarray(0, this.sizeBytes);
   }
 
-  private reserve(moreBytes: number): void {
-    if (this.sizeBytes + moreBytes <= this.buffer.length) return;
+  /** Gives up the memory, and with it what `finish` gave. */
+  free(): void {
+    free(this.buffer);
+  }
+
+  reserve(moreBytes: number): this {
+    if (this.sizeBytes + moreBytes <= this.buffer.length) return this;
     const grown = Buffer.allocUnsafe(Math.max(this.sizeBytes + moreBytes, Math.ceil(this.buffer.length * 1.5)));
     this.buffer.copy(grown, 0, 0, this.sizeBytes);
     this.buffer = grown;
+    return this;
   }
 }
 

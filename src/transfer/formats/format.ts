@@ -7,7 +7,7 @@ import type { Input } from "./input";
 
 /**
  * Entries in order, a bounded number at a time. The taker drains each entry's content, in order, before it asks for
- * the next batch. A small file's content is a plain array, which `Array.isArray` finds and which needs no `await`.
+ * the next batch, and copies what it keeps: their memory may then be reused or freed. A small file's content is a plain array, which `Array.isArray` finds and which needs no `await`.
  */
 export type Batches = Iterable<Entry[]> | AsyncIterable<Entry[]>;
 
@@ -45,7 +45,7 @@ export interface Format {
   /**
    * Takes entries of every kind and reports what it cannot carry. It refuses unsuitable options with a `UsageError`
    * before it opens an output. It closes each output that it opens; the caller finishes or abandons `destination`.
-   * Content that is an array is overwritten once the next batch is asked for, so it copies what it keeps.
+   * The pieces of content that is not an array become its own, to keep or free.
    */
   write(batches: Batches, destination: Destination, options: WriteOptions): Promise<void>;
 }

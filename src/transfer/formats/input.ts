@@ -1,5 +1,5 @@
 // Buffered, synchronous reading of a file or of stdin.
-// Invariant: a buffer is never reused, so the caller may keep whatever it is given.
+// Invariant: a buffer is never reused, so the caller may keep whatever it is given, unless it sets `onSpent`.
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { PackfsError } from "../../base/errors";
 import { MiB } from "../../base/units";
@@ -12,6 +12,8 @@ export class Input {
   /** Unknown for a pipe. Only an input with a size can `seek`. */
   readonly sizeBytes: number | undefined;
   readonly mtimeNs: bigint;
+  /** Takes over each buffer that nothing more will be read from. What has been given out are parts of those. */
+  onSpent: ((buffer: Buffer) => void) | undefined;
   private readonly fd: number;
   private buffer: Buffer = Buffer.alloc(0);
   private bufferOffset = 0;
@@ -131,6 +133,7 @@ export class Input {
         got = blocking(() => readSync(this.fd, grown, held, Math.min(room - held, 1024 * MiB), position));
         held += got;
       } while (got > 0 && held < room);
+      this.onSpent?.(this.buffer);
       this.buffer = grown.subarray(0, held);
       this.bufferOffset = start;
       this.cursor = 0;

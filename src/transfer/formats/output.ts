@@ -1,9 +1,10 @@
-// Buffered, synchronous writing of one file or of stdout.
+// Buffered writing of one file or of stdout, on this thread unless a method ends in `Soon`.
 // Invariant: a file gets its name only once it is whole and synced, and replaces nothing unless asked.
 import { randomBytes } from "node:crypto";
 import {
   closeSync,
   existsSync,
+  fsync,
   fsyncSync,
   linkSync,
   lstatSync,
@@ -12,12 +13,15 @@ import {
   rmSync,
   statSync,
   writeSync,
+  writev,
 } from "node:fs";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { errorCode, PackfsError } from "../../base/errors";
 import { libcFunction } from "../../base/libc";
 import { MiB } from "../../base/units";
 import { blocking } from "./blocking";
+import { totalBytes } from "./builder";
 
 const BUFFER_BYTES = MiB;
 const WRITEBACK_BYTES = 4 * MiB;
@@ -37,6 +41,10 @@ export class Output {
   private readonly unfinishedPath: string | undefined;
   private buffer = Buffer.allocUnsafe(0);
   private bufferedBytes = 0;
+  /** Where the buffered bytes will go. */
+  private position = 0;
+  /** Those that are under way or have failed. */
+  private readonly writes = new Set<Promise<void>>();
   /** Given to the kernel since it was last told to start writing. */
   private unflushedBytes = 0;
 
@@ -75,6 +83,22 @@ export class Output {
     this.bufferedBytes += bytes.length;
   }
 
+  /** `pieces` must not change until this settles. Later writes need not wait. Only `closeSoon` may follow. */
+  async writeSoon(pieces: Buffer[]): Promise<void> {
+    if (this.unfinishedPath === undefined) {
+      for (const piece of pieces) this.write(piece);
+      return;
+    }
+    this.flush();
+    const lengthBytes = totalBytes(pieces);
+    const writing = this.writeOffThread(this.position, pieces, lengthBytes);
+    this.sizeBytes += lengthBytes;
+    this.position += lengthBytes;
+    this.writes.add(writing);
+    await writing;
+    this.writes.delete(writing);
+  }
+
   close(): void {
     this.flush();
     if (this.unfinishedPath !== undefined) {
@@ -83,6 +107,14 @@ export class Output {
       syncDirectory(dirname(this.path));
     }
     this.abandon();
+  }
+
+  /** Like `close`, but leaves this thread free while the disk catches up. */
+  async closeSoon(): Promise<void> {
+    await Promise.all(this.writes);
+    this.flush();
+    if (this.unfinishedPath !== undefined) await promisify(fsync)(this.fd as number);
+    this.close();
   }
 
   /** Removes the file unless `close` has named it. */
@@ -116,10 +148,29 @@ export class Output {
   }
 
   private writeThrough(bytes: Uint8Array): void {
+    this.writeAt(this.unfinishedPath === undefined ? undefined : this.position, bytes);
+    this.position += bytes.length;
+    this.startWriteback(bytes.length);
+  }
+
+  private async writeOffThread(position: number, pieces: Buffer[], lengthBytes: number): Promise<void> {
+    const { bytesWritten } = await promisify(writev)(this.fd as number, pieces, position);
+    // After a short write, only the next one says why.
+    if (bytesWritten < lengthBytes) this.writeAt(position + bytesWritten, Buffer.concat(pieces).subarray(bytesWritten));
+    this.startWriteback(lengthBytes);
+  }
+
+  /** A stream has no position. */
+  private writeAt(position: number | undefined, bytes: Uint8Array): void {
     for (let done = 0; done < bytes.length;) {
-      done += blocking(() => writeSync(this.fd as number, bytes, done, Math.min(bytes.length - done, 1024 * MiB)));
+      const lengthBytes = Math.min(bytes.length - done, 1024 * MiB);
+      const at = position === undefined ? null : position + done;
+      done += blocking(() => writeSync(this.fd as number, bytes, done, lengthBytes, at));
     }
-    this.unflushedBytes += bytes.length;
+  }
+
+  private startWriteback(writtenBytes: number): void {
+    this.unflushedBytes += writtenBytes;
     if (this.unfinishedPath === undefined || this.unflushedBytes < WRITEBACK_BYTES) return;
     // Only a hint, so that the disk works while we do. A failure shows at the final sync.
     syncFileRange()(this.fd as number, 0, 0, SYNC_FILE_RANGE_WRITE);

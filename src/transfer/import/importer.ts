@@ -177,6 +177,7 @@ export class Importer {
       const whole: Buffer | undefined =
         Array.isArray(entry.content) && entry.content.length === 1 ? entry.content[0] : undefined;
       if (!whole || whole.length > BATCH_BYTES) return this.stream(entry, inode.ino);
+      assertWhole(entry, whole.length);
       this.options.limit.addData(whole.length);
       fs.files.write(inode, 0, whole, { isLast: true });
       this.bytes += whole.length;
@@ -199,6 +200,7 @@ export class Importer {
       }
       offset += piece.length;
     }
+    assertWhole(entry, offset);
     // It may end in a hole.
     fs.files.truncate(fs.inodes.get(ino), offset);
     this.ownership.apply(entry, fs.inodes.get(ino));
@@ -222,4 +224,9 @@ export class Importer {
     if (isHole(piece)) this.options.limit.addHole(piece.length);
     else this.options.limit.addData(piece.length);
   }
+}
+
+/** A buffer that a reader has freed too soon is empty, and must not pass for an empty file. */
+function assertWhole({ path, sizeBytes }: Entry, readBytes: number): void {
+  if ((sizeBytes ?? readBytes) !== readBytes) throw new Error(`${path} gave ${readBytes} of its ${sizeBytes} bytes`);
 }

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
 import t from "tap";
@@ -45,6 +45,37 @@ t.test("every format, mode and codec gives back what it was given", async (t) =>
       [[], rowsOf(files).sort()],
       labelOf(options),
     );
+  }
+});
+
+t.test("no memory is freed or reused while a record still lies in it", async (t) => {
+  // Around the sizes at which an input buffer, a block and a spare block are given up.
+  const size = fc.oneof(fc.nat(40_000), fc.nat(1_200_000), fc.integer({ min: 4_000_000, max: 4_500_000 }));
+  const contents = fc.array(fc.tuple(size, fc.boolean()), { minLength: 16, maxLength: 24 });
+  const splitSize = fc.constantFrom(3_000_000, Number.POSITIVE_INFINITY);
+  for (const options of EXPORTS.filter(({ codec = "none" }) => /^(none|snappy|zstd)$/.test(codec))) {
+    const property = fc.property(contents, splitSize, async (shapes, splitSizeBytes) => {
+      const files = shapes.map(([sizeBytes, shrinks], n) => ({
+        path: Buffer.from(`f${n}`),
+        content: shrinks ? Buffer.alloc(sizeBytes, noise(997, n)) : noise(sizeBytes, n),
+      }));
+      const expected = rowsOf(files).sort().join();
+      const out = newOutput();
+      await writeAll(files, out, { ...options, splitSizeBytes });
+      const found = rowsOf(withoutRoot((await readAll(out)).files));
+      rmSync(out, { recursive: true });
+      return found.sort().join() === expected;
+    });
+    await t.resolves(fc.assert(property, { seed: 11, numRuns: 3, endOnFailure: true }), labelOf(options));
+  }
+});
+
+t.test("content that is not of its declared size is never written", async (t) => {
+  const files = [{ path: Buffer.from("short"), content: noise(500), sizeBytes: 501 }];
+  for (const format of ["sequencefile", "rcfile", "avro"]) {
+    const out = newOutput();
+    await t.rejects(writeAll(files, out, { format }), /"short" is not the size/, format);
+    t.notOk(existsSync(out));
   }
 });
 

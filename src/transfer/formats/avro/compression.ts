@@ -1,4 +1,5 @@
 import { crc32 } from "../../../base/crc32";
+import type { Temporaries } from "../../../base/memory";
 import { bzip2 } from "../../../codecs/bzip2";
 import type { Codec } from "../../../codecs/codec";
 import { rawDeflate } from "../../../codecs/deflate";
@@ -25,16 +26,26 @@ export const AVRO_CODECS: readonly AvroCodec[] = [
   { avroName: "zstandard", name: "zstd", codec: zstd },
 ];
 
-export async function compressBlock({ codec }: AvroCodec, plain: Buffer, level?: number): Promise<Buffer[]> {
-  const packed = await compressSoon(codec, plain, level);
+export async function compressBlock(
+  { codec }: AvroCodec,
+  plain: Buffer,
+  level: number | undefined,
+  temporaries: Temporaries,
+): Promise<Buffer[]> {
+  const packed = await compressSoon(codec, plain, level, temporaries);
   return codec === snappy ? [packed, checksum(plain)] : [packed];
 }
 
-export async function decompressBlock({ codec }: AvroCodec, stored: Buffer, maxBytes: number): Promise<Buffer> {
+export async function decompressBlock(
+  { codec }: AvroCodec,
+  stored: Buffer,
+  maxBytes: number,
+  temporaries: Temporaries,
+): Promise<Buffer> {
   if (codec !== snappy) return codec.decompress(stored, maxBytes);
   const plain = await snappy.decompressOffThread(stored.subarray(0, -CRC_BYTES), maxBytes);
   if (!checksum(plain).equals(stored.subarray(-CRC_BYTES))) throw new Error("a block fails its checksum");
-  return plain;
+  return temporaries.add(plain);
 }
 
 function checksum(plain: Buffer): Buffer {

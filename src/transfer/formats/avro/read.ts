@@ -1,8 +1,8 @@
 import { PackfsError } from "../../../base/errors";
+import type { Temporaries } from "../../../base/memory";
 import type { Batches, ReadOptions } from "../format";
 import { type Blocks, fileEntry, readFiles, readLines } from "../hadoop/block-reader";
-import { MARKER_BYTES } from "../hadoop/block-writer";
-import { HEADER, readBounded, readHeaderBytes, readMagic, readMarker } from "../hadoop/header";
+import { HEADER, readBounded, readHeaderBytes, readHeaderMarker, readMagic, readMarker } from "../hadoop/header";
 import { explained, notFiles, quoted } from "../hadoop/messages";
 import type { Input } from "../input";
 import { AVRO_CODECS, decompressBlock } from "./compression";
@@ -25,11 +25,11 @@ export function read(input: Input, options: ReadOptions): Batches {
       for (let row = 0; row < count; row++) yield readRow(values);
       values.expectEnd();
     }
-    function next(): Promise<Iterable<Row>> {
+    function next(temporaries: Temporaries): Promise<Iterable<Row>> {
       const count = readCount(input, BLOCK);
       const stored = readBounded(input, readCount(input, BLOCK), maxBlockBytes, BLOCK);
       readMarker(input, marker);
-      return decompressBlock(codec, stored, maxBlockBytes).then((plain) =>
+      return decompressBlock(codec, stored, maxBlockBytes, temporaries).then((plain) =>
         rowsOf(new Values(plain, maxBlockBytes), count),
       );
     }
@@ -98,7 +98,7 @@ function readHeader(input: Input) {
   const metadata = new Map<string, string>();
   const readString = () => readHeaderBytes(input, readCount(input, HEADER)).toString();
   readItems(input, () => metadata.set(readString(), readString()), HEADER);
-  const marker = input.read(MARKER_BYTES, HEADER);
+  const marker = readHeaderMarker(input);
   const codecName = metadata.get("avro.codec") ?? "null";
   const codec = AVRO_CODECS.find(({ avroName }) => avroName === codecName);
   if (!codec) {

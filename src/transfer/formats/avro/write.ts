@@ -25,13 +25,13 @@ export async function write(batches: Batches, destination: Destination, options:
       get sizeBytes() {
         return records.sizeBytes;
       },
-      add(path, content) {
+      beginRecord(path, contentBytes) {
         if (!isUtf8(path)) report(path, NOT_UTF8);
-        writeCount(writeBytes(records, path), totalBytes(content)).pieces(content);
         count++;
+        return writeCount(writeBytes(records, path), contentBytes);
       },
-      async encode() {
-        const stored = await compressBlock(codec, records.finish(), level);
+      async encode(temporaries) {
+        const stored = await compressBlock(codec, records.finish(), level, temporaries);
         return [writeCount(writeCount(new Builder(), count), totalBytes(stored)).finish(), ...stored];
       },
     };

@@ -1,6 +1,7 @@
 // Turns a file made of blocks of records into entries: a file for each record, or one file with a line for each.
 // Invariant: every record before a damaged block is delivered before the error.
 import { basename } from "node:path";
+import { Temporaries } from "../../../base/memory";
 import { MiB } from "../../../base/units";
 import type { Entry, Report } from "../../entry";
 import { Builder } from "../builder";
@@ -18,8 +19,8 @@ export interface Blocks<Row> {
   input: Input;
   /** Only then does reading ahead gain anything. */
   decodesOffThread: boolean;
-  /** Takes the next block's bytes from the input at once, and decodes them now or soon. */
-  next(): Iterable<Row> | Promise<Iterable<Row>>;
+  /** Takes the next block's bytes from the input at once, and decodes them now or soon. `temporaries` outlive its rows. */
+  next(temporaries: Temporaries): Iterable<Row> | Promise<Iterable<Row>>;
 }
 
 export function fileEntry(path: Buffer, content: Buffer): Entry {
@@ -65,7 +66,7 @@ async function* batchesOf<Row, Item>(
   toItem: (row: Row) => Item,
   sizeBytesOf: (item: Item) => number,
 ): AsyncGenerator<Item[]> {
-  for (const { offset, rows } of readAhead(blocks)) {
+  for (const { offset, rows, temporaries } of readAhead(blocks)) {
     let batch: Item[] = [];
     let batchBytes = 0;
     try {
@@ -81,29 +82,35 @@ async function* batchesOf<Row, Item>(
       throw explain(error, blocks.input, offset);
     }
     if (batch.length > 0) yield batch;
+    temporaries.free();
   }
 }
 
 interface Pending<Row> {
   offset: number;
   rows: Promise<Iterable<Row>>;
+  temporaries: Temporaries;
 }
 
 function* readAhead<Row>({ input, decodesOffThread, next }: Blocks<Row>): Generator<Pending<Row>> {
   const pending: Pending<Row>[] = [];
   const maxPending = decodesOffThread ? MAX_BLOCKS_AHEAD : 1;
+  let temporaries = new Temporaries();
+  // Only this block and those before it can lie in a buffer that is spent by now.
+  input.onSpent = (buffer) => temporaries.add(buffer);
   for (let hasFailed = false; !hasFailed && !input.atEnd();) {
     const { offset } = input;
     let rows: Promise<Iterable<Row>>;
     try {
-      rows = Promise.resolve(next());
+      rows = Promise.resolve(next(temporaries));
     } catch (error) {
       rows = Promise.reject(error);
       hasFailed = true;
     }
     // The failure is raised when this block's turn comes, which may be never.
     rows.catch(() => {});
-    pending.push({ offset, rows });
+    pending.push({ offset, rows, temporaries });
+    temporaries = new Temporaries();
     while (pending[0] && (pending.length >= maxPending || input.offset - pending[0].offset > MAX_BYTES_AHEAD)) {
       yield pending.shift() as Pending<Row>;
     }

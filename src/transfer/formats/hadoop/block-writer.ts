@@ -1,6 +1,7 @@
 // Writes files as the records of blocks, compressing a few blocks at once, into parts that each stand alone.
 import { randomBytes } from "node:crypto";
 import { PackfsError, UsageError } from "../../../base/errors";
+import { free, Temporaries } from "../../../base/memory";
 import { MiB } from "../../../base/units";
 import type { Report } from "../../entry";
 import { Builder } from "../builder";
@@ -17,15 +18,18 @@ const BLOCK_ROOM_BYTES = BLOCK_BYTES + MiB / 4;
 /** A record is one Java array of under 2 GiB, and must still be one if it grows when compressed. */
 const MAX_FILE_BYTES = 2000 * MiB;
 const MAX_SPARE_ROOM_BYTES = 4 * MiB;
-const MAX_BLOCKS_IN_FLIGHT = 4;
-const MAX_BYTES_IN_FLIGHT = 8 * MiB;
+const MAX_BLOCKS_IN_FLIGHT = 12;
+/** Lets a file of tens of megabytes be compressed while the next is read. */
+const MAX_BYTES_IN_FLIGHT = 48 * MiB;
 
 export interface Block {
   /** Before compression. */
   readonly sizeBytes: number;
-  /** Copies what it is given: the pieces are about to be overwritten. */
-  add(path: Buffer, content: readonly Buffer[]): void;
-  encode(): Promise<Buffer[]>;
+  /** Gives the place to append the content to, which is then never whole anywhere else. */
+  beginRecord(path: Buffer, contentBytes: number): Builder;
+  endRecord?(): void;
+  /** `temporaries` last until the block has been written. */
+  encode(temporaries: Temporaries): Promise<Buffer[]>;
 }
 
 export interface Layout {
@@ -44,56 +48,99 @@ export function refuseMode({ mode }: WriteOptions): void {
 }
 
 export async function writeBlocks(batches: Batches, destination: Destination, layout: Layout, report: Report) {
-  const parts = new Parts(destination, layout);
   const filesOnly = new FilesOnly(layout.formatName, report);
   const blockBytes = Math.min(layout.blockBytes, destination.partSizeBytes);
-  const inFlight: { sizeBytes: number; room: Builder; encoded: Promise<Buffer[]> }[] = [];
-  // Fresh memory for each block would cost a page fault for every 4 KiB written.
-  const spareRooms: Builder[] = [];
-  let room = new Builder(BLOCK_ROOM_BYTES);
-  let block = layout.newBlock(room);
+  const parts = new Parts(destination, layout);
+  const pipeline = new Pipeline(parts, layout);
+  try {
+    for await (const batch of batches) {
+      for (const entry of batch) {
+        if (!filesOnly.accepts(entry)) continue;
+        const { path, sizeBytes = 0, content = [] } = entry;
+        if (sizeBytes > MAX_FILE_BYTES) throw tooLarge(path, layout);
+        const { block } = pipeline;
+        const target = block.beginRecord(path, sizeBytes).reserve(sizeBytes);
+        const end = target.sizeBytes + sizeBytes;
+        if (Array.isArray(content)) target.pieces(content);
+        else {
+          for await (const piece of content) {
+            target.bytes(piece);
+            free(piece);
+          }
+        }
+        if (target.sizeBytes !== end) throw new Error(`${quoted(path.toString())} is not the size that it declared`);
+        block.endRecord?.();
+        if (block.sizeBytes >= blockBytes) await pipeline.submit(MAX_BLOCKS_IN_FLIGHT);
+      }
+    }
+    await pipeline.submit(0);
+    await parts.close();
+  } finally {
+    // The caller may close the files next, and a write still under way could land in whatever is opened after them.
+    await pipeline.settled();
+    await parts.settled();
+  }
+  filesOnly.finish();
+}
 
-  async function submit(maxInFlight: number): Promise<void> {
-    if (block.sizeBytes > 0) {
-      const encoded = block.encode();
+function tooLarge(path: Buffer, { formatName }: Layout): PackfsError {
+  return new PackfsError(
+    `${quoted(path.toString())} is larger than the ${MAX_FILE_BYTES / MiB} MiB that a record of ` +
+      `${formatName} can hold. Leave it out with --exclude, or export as har or tar.`,
+  );
+}
+
+/** Compresses and writes full blocks while the next is filled. */
+class Pipeline {
+  block: Block;
+  private room = new Builder(BLOCK_ROOM_BYTES);
+  /** Fresh memory for each block would cost a page fault for every 4 KiB written. */
+  private readonly spareRooms: Builder[] = [];
+  private readonly inFlight: { sizeBytes: number; written: Promise<void> }[] = [];
+  /** Resolves once the last block submitted has its place in a part. */
+  private placed: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly layout: Layout,
+  ) {
+    this.block = layout.newBlock(this.room);
+  }
+
+  /** Starts a new block, and waits until no more than `maxInFlight` are yet to be written. */
+  async submit(maxInFlight: number): Promise<void> {
+    const { inFlight } = this;
+    if (this.block.sizeBytes > 0) {
+      const written = this.write(this.block, this.room);
       // The failure is raised when this block's turn comes.
-      encoded.catch(() => {});
-      inFlight.push({ sizeBytes: block.sizeBytes, room, encoded });
-      room = spareRooms.pop()?.clear() ?? new Builder(BLOCK_ROOM_BYTES);
-      block = layout.newBlock(room);
+      written.catch(() => {});
+      inFlight.push({ sizeBytes: this.block.sizeBytes, written });
+      this.room = this.spareRooms.pop()?.clear() ?? new Builder(BLOCK_ROOM_BYTES);
+      this.block = this.layout.newBlock(this.room);
     }
     const bytesInFlight = () => inFlight.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
-    while (inFlight[0] && (inFlight.length > maxInFlight || bytesInFlight() > MAX_BYTES_IN_FLIGHT)) {
-      parts.write(await inFlight[0].encoded);
-      if (inFlight[0].sizeBytes <= MAX_SPARE_ROOM_BYTES) spareRooms.push(inFlight[0].room);
-      inFlight.shift();
-    }
+    while (inFlight.length > maxInFlight || bytesInFlight() > MAX_BYTES_IN_FLIGHT) await inFlight.shift()?.written;
   }
 
-  for await (const batch of batches) {
-    for (const entry of batch) {
-      if (!filesOnly.accepts(entry)) continue;
-      const { path, sizeBytes = 0, content = [] } = entry;
-      if (sizeBytes > MAX_FILE_BYTES) {
-        throw new PackfsError(
-          `${quoted(path.toString())} is larger than the ${MAX_FILE_BYTES / MiB} MiB that a record of ` +
-            `${layout.formatName} can hold. Leave it out with --exclude, or export as har or tar.`,
-        );
-      }
-      let pieces: Buffer[] = [];
-      if (Array.isArray(content)) pieces = content;
-      else for await (const piece of content) pieces.push(piece);
-      block.add(path, pieces);
-      if (block.sizeBytes >= blockBytes) await submit(MAX_BLOCKS_IN_FLIGHT);
-    }
+  settled(): Promise<unknown> {
+    return Promise.allSettled(this.inFlight.map(({ written }) => written));
   }
-  await submit(0);
-  parts.close();
-  filesOnly.finish();
+
+  private async write(block: Block, room: Builder): Promise<void> {
+    const temporaries = new Temporaries();
+    const placed = Promise.all([block.encode(temporaries), this.placed]).then(([pieces]) => this.parts.place(pieces));
+    this.placed = placed;
+    await (await placed).written;
+    temporaries.free();
+    if (room.sizeBytes <= MAX_SPARE_ROOM_BYTES) this.spareRooms.push(room);
+    else room.free();
+  }
 }
 
 class Parts {
   private part: ReturnType<Parts["open"]>;
+  /** Of the part before, which reaches the disk while this one is filled. */
+  private closing: Promise<void> | undefined;
 
   constructor(
     private readonly destination: Destination,
@@ -102,17 +149,26 @@ class Parts {
     this.part = this.open();
   }
 
-  write(block: Buffer[]): void {
+  /** Resolves once the block's write has begun, when the next may be placed. */
+  async place(block: Buffer[]): Promise<{ written: Promise<void> }> {
     if (this.part.hasBlocks && this.part.output.sizeBytes >= this.destination.partSizeBytes) {
-      this.close();
+      await this.closing;
+      this.closing = this.part.output.closeSoon();
+      // The failure is raised when the next part ends.
+      this.closing.catch(() => {});
       this.part = this.open();
     }
-    for (const piece of this.layout.mark(block, this.part.marker)) this.part.output.write(piece);
     this.part.hasBlocks = true;
+    return { written: this.part.output.writeSoon(this.layout.mark(block, this.part.marker)) };
   }
 
-  close(): void {
-    this.part.output.close();
+  async close(): Promise<void> {
+    await this.closing;
+    await this.part.output.closeSoon();
+  }
+
+  settled(): Promise<unknown> {
+    return Promise.allSettled([this.closing]);
   }
 
   /** A reader finds its split by the marker alone, and a stored file may be an earlier export, so each is fresh. */

@@ -1,5 +1,6 @@
 // How Hadoop's codec classes wrap our codecs. Each stream starts from fresh state.
 import { PackfsError } from "../../../base/errors";
+import { free, type Temporaries } from "../../../base/memory";
 import type { Codec } from "../../../codecs/codec";
 import { checkFits } from "../../../codecs/output";
 import { joinSnappy, snappy, snappyPlainBytes } from "../../../codecs/snappy";
@@ -41,9 +42,10 @@ export async function compressSoon(
   codec: Pick<Codec, "compress" | "compressOffThread">,
   plain: Buffer,
   level: number | undefined,
+  temporaries: Temporaries,
 ): Promise<Buffer> {
-  if (codec.compressOffThread && plain.length >= MIN_OFF_THREAD_BYTES) return codec.compressOffThread(plain, level);
-  return codec.compress(plain, level);
+  if (!codec.compressOffThread || plain.length < MIN_OFF_THREAD_BYTES) return codec.compress(plain, level);
+  return temporaries.add(await codec.compressOffThread(plain, level));
 }
 
 export class Compression {
@@ -88,9 +90,10 @@ export class Compression {
     );
   }
 
-  async compressSoon(plain: Buffer): Promise<Buffer[]> {
+  async compressSoon(plain: Buffer, temporaries: Temporaries): Promise<Buffer[]> {
     const chunks = this.chunksOf(plain);
-    return this.frame(chunks, await Promise.all(chunks.map((chunk) => compressSoon(this.codec, chunk, this.level))));
+    const packed = chunks.map((chunk) => compressSoon(this.codec, chunk, this.level, temporaries));
+    return this.frame(chunks, await Promise.all(packed));
   }
 
   decompress(stream: Buffer, maxBytes: number): Buffer {
@@ -105,9 +108,13 @@ export class Compression {
     return plain.finish();
   }
 
-  async decompressSoon(stream: Buffer, maxBytes: number): Promise<Buffer> {
+  async decompressSoon(stream: Buffer, maxBytes: number, temporaries: Temporaries): Promise<Buffer> {
     if (this.codec !== snappy || stream.length < MIN_OFF_THREAD_BYTES) return this.decompress(stream, maxBytes);
-    return snappy.decompressOffThread(unframeSnappy(stream, maxBytes), maxBytes);
+    const joined = unframeSnappy(stream, maxBytes);
+    const plain = await snappy.decompressOffThread(joined, maxBytes);
+    // A lone chunk is still a part of `stream`, which `free` leaves alone.
+    free(joined);
+    return temporaries.add(plain);
   }
 
   private chunksOf(plain: Buffer): Buffer[] {

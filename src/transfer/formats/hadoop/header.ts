@@ -55,7 +55,12 @@ export function readHeaderEnd(input: Input, isCompressed: boolean): HeaderEnd {
   const pairCount = input.readInt32BE(HEADER);
   if (pairCount < 0) throw new Error(`the header has ${pairCount} metadata pairs`);
   for (let pair = 0; pair < pairCount; pair++) metadata.set(readString(input), readString(input));
-  return { compression, metadata, marker: input.read(MARKER_BYTES, HEADER) };
+  return { compression, metadata, marker: readHeaderMarker(input) };
+}
+
+/** A copy, since it outlives the input's buffer. */
+export function readHeaderMarker(input: Input): Buffer {
+  return Buffer.from(input.read(MARKER_BYTES, HEADER));
 }
 
 export function writeHeaderEnd(target: Builder, { compression, metadata, marker }: HeaderEnd): Buffer {

@@ -1,4 +1,5 @@
 import { UsageError } from "../../../base/errors";
+import type { Temporaries } from "../../../base/memory";
 import { snappy } from "../../../codecs/snappy";
 import { Builder, totalBytes } from "../builder";
 import type { Destination } from "../destination";
@@ -44,23 +45,26 @@ class RowGroup implements Block {
     return this.paths.cells.sizeBytes + this.contents.cells.sizeBytes;
   }
 
-  add(path: Buffer, content: readonly Buffer[]): void {
+  beginRecord(path: Buffer, contentBytes: number): Builder {
     this.paths.cells.bytes(path);
     writeVint(this.paths.lengths, path.length);
-    this.contents.cells.pieces(content);
-    writeVint(this.contents.lengths, totalBytes(content));
+    writeVint(this.contents.lengths, contentBytes);
     this.rowCount++;
+    return this.contents.cells;
   }
 
-  async encode(): Promise<Buffer[]> {
+  async encode(temporaries: Temporaries): Promise<Buffer[]> {
     const columns = await Promise.all(
-      [this.paths, this.contents].map(async (column) => ({ ...column, stored: await this.store(column.cells) })),
+      [this.paths, this.contents].map(async (column) => ({
+        ...column,
+        stored: await this.store(column.cells, temporaries),
+      })),
     );
     const key = writeVint(new Builder(), this.rowCount);
     for (const { cells, lengths, stored } of columns) {
       writeText(writeVint(writeVint(key, totalBytes(stored)), cells.sizeBytes), lengths.finish());
     }
-    const storedKey = await this.store(key);
+    const storedKey = await this.store(key, temporaries);
     const value = columns.flatMap(({ stored }) => stored);
     const sizes = new Builder(12)
       .int32(key.sizeBytes + totalBytes(value))
@@ -69,7 +73,7 @@ class RowGroup implements Block {
     return [sizes.finish(), ...storedKey, ...value];
   }
 
-  private async store(plain: Builder): Promise<Buffer[]> {
-    return this.compression?.compressSoon(plain.finish()) ?? [plain.finish()];
+  private async store(plain: Builder, temporaries: Temporaries): Promise<Buffer[]> {
+    return this.compression?.compressSoon(plain.finish(), temporaries) ?? [plain.finish()];
   }
 }

@@ -1,3 +1,4 @@
+import type { Temporaries } from "../../../base/memory";
 import { KiB } from "../../../base/units";
 import type { Batches, ReadOptions } from "../format";
 import { type Blocks, fileEntry, linesFileName, readFiles, readLines } from "../hadoop/block-reader";
@@ -63,14 +64,14 @@ function* withPlainValues(pairs: Pair[], compression: Compression, maxBytes: num
 
 function compressedBlocks(input: Input, { marker, compression }: SequenceHeader, maxBytes: number): Blocks<Pair> {
   if (!compression) throw input.damaged("the header announces compressed blocks but no codec", 0);
-  const next = () => {
+  const next = (temporaries: Temporaries) => {
     if (!readSync(input, marker)) {
       input.readInt32BE(BLOCK);
       throw new Error("a block has no sync mark");
     }
     const count = readVint(input, BLOCK);
     const streams = Array.from({ length: 4 }, () => readBounded(input, readVint(input, BLOCK), maxBytes, BLOCK));
-    const buffers = Promise.all(streams.map((stream) => compression.decompressSoon(stream, maxBytes)));
+    const buffers = Promise.all(streams.map((stream) => compression.decompressSoon(stream, maxBytes, temporaries)));
     return buffers.then((plain) => pairsOfBlock(count, plain));
   };
   return { input, decodesOffThread: compression.decompressesOffThread, next };

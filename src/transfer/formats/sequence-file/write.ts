@@ -1,4 +1,5 @@
 import { UsageError } from "../../../base/errors";
+import type { Temporaries } from "../../../base/memory";
 import { snappy } from "../../../codecs/snappy";
 import { none } from "../../../codecs/table";
 import { Builder, totalBytes } from "../builder";
@@ -12,6 +13,8 @@ import { BYTES, TEXT } from "./writables";
 
 /** Hadoop's distance between sync marks where there are no blocks. */
 const SYNC_INTERVAL_BYTES = 102_400;
+/** Before the bytes of a BytesWritable. */
+const LENGTH_BYTES = 4;
 
 export async function write(batches: Batches, destination: Destination, options: WriteOptions): Promise<void> {
   const { codec = options.mode === "none" ? none : snappy, mode = codec === none ? "none" : "block" } = options;
@@ -28,35 +31,58 @@ export async function write(batches: Batches, destination: Destination, options:
       start.byte(compression ? 1 : 0).byte(hasBlocks ? 1 : 0);
       return writeHeaderEnd(start, { compression, metadata: new Map(), marker });
     },
-    newBlock: (room) => (hasBlocks ? new CompressedBlock(room, compression) : new RunOfRecords(room, compression)),
+    newBlock(room) {
+      if (!compression) return new RunOfRecords(room);
+      return hasBlocks ? new CompressedBlock(room, compression) : new RunOfCompressedRecords(room, compression);
+    },
     mark: (block, marker) => [SYNC_ESCAPE, marker, ...block],
   };
   await writeBlocks(batches, destination, layout, options.report);
 }
 
 class RunOfRecords implements Block {
-  constructor(
-    private readonly records: Builder,
-    private readonly compression: Compression | undefined,
-  ) {}
+  constructor(protected readonly records: Builder) {}
 
   get sizeBytes(): number {
     return this.records.sizeBytes;
   }
 
-  add(path: Buffer, content: readonly Buffer[]): void {
-    const key = writeText(new Builder(path.length + 5), path).finish();
-    const plain = [new Builder(4).int32(totalBytes(content)).finish(), ...content];
-    const value = this.compression?.compress(Buffer.concat(plain)) ?? plain;
-    this.records
-      .int32(key.length + totalBytes(value))
-      .int32(key.length)
-      .bytes(key)
-      .pieces(value);
+  beginRecord(path: Buffer, contentBytes: number): Builder {
+    return this.writeKey(path, LENGTH_BYTES + contentBytes).int32(contentBytes);
   }
 
   async encode(): Promise<Buffer[]> {
     return [this.records.finish()];
+  }
+
+  protected writeKey(path: Buffer, valueBytes: number): Builder {
+    const key = writeText(new Builder(path.length + 5), path).finish();
+    return this.records
+      .int32(key.length + valueBytes)
+      .int32(key.length)
+      .bytes(key);
+  }
+}
+
+class RunOfCompressedRecords extends RunOfRecords {
+  private path: Buffer = Buffer.alloc(0);
+  private readonly value = new Builder();
+
+  constructor(
+    records: Builder,
+    private readonly compression: Compression,
+  ) {
+    super(records);
+  }
+
+  override beginRecord(path: Buffer, contentBytes: number): Builder {
+    this.path = path;
+    return this.value.clear().int32(contentBytes);
+  }
+
+  endRecord(): void {
+    const packed = this.compression.compress(this.value.finish());
+    this.writeKey(this.path, totalBytes(packed)).pieces(packed);
   }
 }
 
@@ -75,19 +101,20 @@ class CompressedBlock implements Block {
     return this.keys.sizeBytes + this.values.sizeBytes;
   }
 
-  add(path: Buffer, content: readonly Buffer[]): void {
+  beginRecord(path: Buffer, contentBytes: number): Builder {
     const keyStart = this.keys.sizeBytes;
-    const valueStart = this.values.sizeBytes;
     writeText(this.keys, path);
-    this.values.int32(totalBytes(content)).pieces(content);
     writeVint(this.keyLengths, this.keys.sizeBytes - keyStart);
-    writeVint(this.valueLengths, this.values.sizeBytes - valueStart);
+    writeVint(this.valueLengths, LENGTH_BYTES + contentBytes);
     this.count++;
+    return this.values.int32(contentBytes);
   }
 
-  async encode(): Promise<Buffer[]> {
+  async encode(temporaries: Temporaries): Promise<Buffer[]> {
     const buffers = [this.keyLengths, this.keys, this.valueLengths, this.values];
-    const streams = await Promise.all(buffers.map((buffer) => this.compression.compressSoon(buffer.finish())));
+    const streams = await Promise.all(
+      buffers.map((buffer) => this.compression.compressSoon(buffer.finish(), temporaries)),
+    );
     const vint = (value: number) => writeVint(new Builder(5), value).finish();
     return [vint(this.count), ...streams.flatMap((stream) => [vint(totalBytes(stream)), ...stream])];
   }
