@@ -2,6 +2,8 @@
 // On one host a kernel lock on that file decides, so a dead process never blocks. It is an open file description
 // lock, because readers can test for one without taking it. Such locks can be local to a node on a cluster, so the
 // file also names its owner, and a record from another host is believed until someone takes over.
+// The first byte's lock keeps other writers out. The second's follows once the record is its holder's, and is the one
+// that readers test: until then the record may be a dead writer's.
 // The record is always overwritten in place at one size, which needs no free space.
 import * as fs from "node:fs";
 import { hostname } from "node:os";
@@ -45,16 +47,20 @@ const F_OFD_GETLK = 36;
 const F_OFD_SETLK = 37;
 const F_WRLCK = 1;
 const F_UNLCK = 2;
+const WRITER_BYTE = 0n;
+const RECORDED_BYTE = 1n;
 
-/** A `struct flock` that covers the whole file. */
-function wholeFile(type: number): Buffer {
+/** A `struct flock` for a write lock on one byte. */
+function lockOn(byte: bigint): Buffer {
   const lock = Buffer.alloc(32);
-  lock.writeInt16LE(type);
+  lock.writeInt16LE(F_WRLCK);
+  lock.writeBigInt64LE(byte, 8);
+  lock.writeBigInt64LE(1n, 16);
   return lock;
 }
 
-function tryLock(fd: number, storePath: string): boolean {
-  if (fcntl()(fd, F_OFD_SETLK, wholeFile(F_WRLCK)) === 0) return true;
+function tryLock(fd: number, byte: bigint, storePath: string): boolean {
+  if (fcntl()(fd, F_OFD_SETLK, lockOn(byte)) === 0) return true;
   const { code } = lastError("fcntl");
   if (code === "EAGAIN" || code === "EACCES") return false;
   throw new PackfsError(
@@ -62,8 +68,8 @@ function tryLock(fd: number, storePath: string): boolean {
   );
 }
 
-function isLocked(fd: number): boolean {
-  const lock = wholeFile(F_WRLCK);
+function isRecordVouchedFor(fd: number): boolean {
+  const lock = lockOn(RECORDED_BYTE);
   return fcntl()(fd, F_OFD_GETLK, lock) === 0 && lock.readInt16LE() !== F_UNLCK;
 }
 
@@ -162,7 +168,7 @@ function claim(storePath: string, takeOver: boolean): () => void {
 async function waitForLock(fd: number, storePath: string): Promise<void> {
   const started = performance.now();
   let lastExcused = started;
-  while (!tryLock(fd, storePath)) {
+  while (!tryLock(fd, WRITER_BYTE, storePath)) {
     const owner = readOwner(join(storePath, LOCK_FILE));
     const now = performance.now();
     if (owner && now - started < CLOSING_WAIT_MS && isBetweenMounts(owner, storePath)) lastExcused = now;
@@ -188,6 +194,7 @@ export async function acquireWriterLock(
       }
       const identity = { host: hostname(), pid: process.pid, token: randomHex(8) };
       writeRecord(fd, { ...identity, mountPoint, mountNamespace: mountNamespaceOf("self") });
+      if (readOwner(lockPath)?.token === identity.token) tryLock(fd, RECORDED_BYTE, storePath);
     } finally {
       dropClaim();
     }
@@ -222,7 +229,8 @@ export function liveWriter(storePath: string): Owner | undefined {
     const owner = readOwner(lockPath);
     if (!owner?.onThisHost) return owner;
     fd = fs.openSync(lockPath, "r");
-    return isLocked(fd) ? owner : undefined;
+    // Read again, since the lock may have changed hands after the first look.
+    return isRecordVouchedFor(fd) ? readOwner(lockPath) : undefined;
   } catch (error) {
     // Opening the store reports these better than we could.
     if (["ENOENT", "ENOTDIR", "EACCES"].includes(errorCode(error) ?? "")) return undefined;

@@ -35,6 +35,25 @@ t.test("of writers started together one wins, and its death frees the store", as
   t.same(fs.readdirSync(store), ["lock"]);
 });
 
+t.test("a dead writer never passes for live while the next takes its place", async (t) => {
+  const store = scratch();
+  const { child } = await lockInAnotherProcess(store);
+  child.kill("SIGKILL");
+  await once(child, "exit");
+  const { writeSync } = fs;
+  const seen = [];
+  const noRoomForRecord = t.capture(fs, "writeSync", (fd, bytes, ...rest) => {
+    if (!String(bytes).includes('"token"')) return writeSync(fd, bytes, ...rest);
+    seen.push(liveWriter(store));
+    throw Object.assign(new Error("full"), { code: "ENOSPC" });
+  });
+  const lock = await acquireWriterLock(store);
+  noRoomForRecord.restore();
+  t.strictSame([...seen, liveWriter(store)], [undefined, undefined]);
+  await t.rejects(acquireWriterLock(store), /in use/);
+  lock.release();
+});
+
 t.test("another host's writer is refused by name until taken over", async (t) => {
   const store = scratch();
   fs.writeFileSync(join(store, "lock"), JSON.stringify({ host: "node17", pid: 1, mountPoint: "/data" }));
