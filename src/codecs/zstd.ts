@@ -10,7 +10,7 @@ const binding = lazy((): typeof import("zstd-napi/binding") => require("zstd-nap
 const compressor = lazy(() => new (binding().CCtx)());
 const decompressor = lazy(() => new (binding().DCtx)());
 
-/** On a block this small, tables a third of the default level's size save a tenth of the time for 0.5% more bytes. */
+/** On a block this small, tables a third of the default level's size are 8% faster for 0.5% more bytes. */
 const SMALL_BLOCK_BYTES = 128 * KiB;
 const SMALL_TABLE_BITS = 14;
 const smallBlockCompressor = lazy(() => {

@@ -4,8 +4,8 @@ import { MiB } from "../../../base/units";
 import { checkFits } from "../../../codecs/output";
 import type { Builder } from "../builder";
 import type { Input } from "../input";
-import { MARKER_BYTES } from "./block-writer";
 import { Compression } from "./compression";
+import { MARKER_BYTES } from "./parts";
 import { readVint, writeText } from "./vint";
 
 export const SEQUENCE_MAGIC = Buffer.from("SEQ\x06");
