@@ -71,6 +71,7 @@ function headerChecksum(file: FrameFile, offset: number, header: Buffer): number
 
 export function encodeFrame(file: FrameFile, offset: number, payload: Payload): Buffer {
   if (payload.plainBytes > MAX_FRAME_BYTES) throw new RangeError(`a frame of ${payload.plainBytes} bytes is too large`);
+  // Not from the shared pool, so that it can be freed once it is written.
   const frame = Buffer.allocUnsafeSlow(FRAME_HEADER_BYTES + payload.packed.length);
   frame.set(FRAME_MARKER, 0);
   frame[4] = file.type;

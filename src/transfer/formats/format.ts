@@ -7,7 +7,8 @@ import type { Input } from "./input";
 
 /**
  * Entries in order, a bounded number at a time. The taker drains each entry's content, in order, before it asks for
- * the next batch, and copies what it keeps: their memory may then be reused or freed. A small file's content is a plain array, which `Array.isArray` finds and which needs no `await`.
+ * the next batch, and copies what it keeps: their memory may then be reused or freed.
+ * A small file's content is a plain array, which `Array.isArray` finds and which needs no `await`.
  */
 export type Batches = Iterable<Entry[]> | AsyncIterable<Entry[]>;
 

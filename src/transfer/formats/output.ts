@@ -41,8 +41,6 @@ export class Output {
   private readonly unfinishedPath: string | undefined;
   private buffer = Buffer.allocUnsafe(0);
   private bufferedBytes = 0;
-  /** Where the buffered bytes will go. */
-  private position = 0;
   /** Those that are under way or have failed. */
   private readonly writes = new Set<Promise<void>>();
   /** Given to the kernel since it was last told to start writing. */
@@ -70,17 +68,18 @@ export class Output {
 
   /** The caller may reuse `bytes` at once. */
   write(bytes: Uint8Array): void {
-    this.sizeBytes += bytes.length;
     if (this.bufferedBytes + bytes.length > this.buffer.length) {
       this.flush();
       if (bytes.length >= BUFFER_BYTES) {
-        this.writeThrough(bytes);
+        this.writeThrough(this.sizeBytes, bytes);
+        this.sizeBytes += bytes.length;
         return;
       }
       if (this.buffer.length === 0) this.buffer = Buffer.allocUnsafe(BUFFER_BYTES);
     }
     this.buffer.set(bytes, this.bufferedBytes);
     this.bufferedBytes += bytes.length;
+    this.sizeBytes += bytes.length;
   }
 
   /** `pieces` must not change until this settles. Later writes need not wait. Only `closeSoon` may follow. */
@@ -91,9 +90,8 @@ export class Output {
     }
     this.flush();
     const lengthBytes = totalBytes(pieces);
-    const writing = this.writeOffThread(this.position, pieces, lengthBytes);
+    const writing = this.writeOffThread(this.sizeBytes, pieces, lengthBytes);
     this.sizeBytes += lengthBytes;
-    this.position += lengthBytes;
     this.writes.add(writing);
     await writing;
     this.writes.delete(writing);
@@ -101,12 +99,8 @@ export class Output {
 
   close(): void {
     this.flush();
-    if (this.unfinishedPath !== undefined) {
-      fsyncSync(this.fd as number);
-      this.takeName(this.unfinishedPath);
-      syncDirectory(dirname(this.path));
-    }
-    this.abandon();
+    if (this.unfinishedPath !== undefined) fsyncSync(this.fd as number);
+    this.closeSynced();
   }
 
   /** Like `close`, but leaves this thread free while the disk catches up. */
@@ -114,7 +108,7 @@ export class Output {
     await Promise.all(this.writes);
     this.flush();
     if (this.unfinishedPath !== undefined) await promisify(fsync)(this.fd as number);
-    this.close();
+    this.closeSynced();
   }
 
   /** Removes the file unless `close` has named it. */
@@ -124,6 +118,14 @@ export class Output {
     this.fd = undefined;
     this.buffer = Buffer.allocUnsafe(0);
     if (this.unfinishedPath !== undefined) rmSync(this.unfinishedPath, { force: true });
+  }
+
+  private closeSynced(): void {
+    if (this.unfinishedPath !== undefined) {
+      this.takeName(this.unfinishedPath);
+      syncDirectory(dirname(this.path));
+    }
+    this.abandon();
   }
 
   private takeName(unfinishedPath: string): void {
@@ -143,30 +145,26 @@ export class Output {
   }
 
   flush(): void {
-    this.writeThrough(this.buffer.subarray(0, this.bufferedBytes));
+    this.writeThrough(this.sizeBytes - this.bufferedBytes, this.buffer.subarray(0, this.bufferedBytes));
     this.bufferedBytes = 0;
   }
 
-  private writeThrough(bytes: Uint8Array): void {
-    this.writeAt(this.unfinishedPath === undefined ? undefined : this.position, bytes);
-    this.position += bytes.length;
+  /** A stream takes no notice of `position`. */
+  private writeThrough(position: number, bytes: Uint8Array): void {
+    for (let done = 0; done < bytes.length;) {
+      const lengthBytes = Math.min(bytes.length - done, 1024 * MiB);
+      const at = this.unfinishedPath === undefined ? null : position + done;
+      done += blocking(() => writeSync(this.fd as number, bytes, done, lengthBytes, at));
+    }
     this.startWriteback(bytes.length);
   }
 
   private async writeOffThread(position: number, pieces: Buffer[], lengthBytes: number): Promise<void> {
     const { bytesWritten } = await promisify(writev)(this.fd as number, pieces, position);
+    this.startWriteback(bytesWritten);
+    if (bytesWritten === lengthBytes) return;
     // After a short write, only the next one says why.
-    if (bytesWritten < lengthBytes) this.writeAt(position + bytesWritten, Buffer.concat(pieces).subarray(bytesWritten));
-    this.startWriteback(lengthBytes);
-  }
-
-  /** A stream has no position. */
-  private writeAt(position: number | undefined, bytes: Uint8Array): void {
-    for (let done = 0; done < bytes.length;) {
-      const lengthBytes = Math.min(bytes.length - done, 1024 * MiB);
-      const at = position === undefined ? null : position + done;
-      done += blocking(() => writeSync(this.fd as number, bytes, done, lengthBytes, at));
-    }
+    this.writeThrough(position + bytesWritten, Buffer.concat(pieces).subarray(bytesWritten));
   }
 
   private startWriteback(writtenBytes: number): void {
